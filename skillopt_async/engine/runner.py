@@ -20,13 +20,15 @@ from skillopt_async.engine.zeros import cause_of
 from skillopt_async.errors import RunStopped
 from skillopt_async.records.episodes import Episode, Item, Split, Trajectory
 from skillopt_async.records.proposals import BatchRef
-from skillopt_async.records.skills import Skill
+from skillopt_async.records.skills import Skill, main_text
+from skillopt_async.skill.placeholders import suits_str_format
 from skillopt_async.skill.text import skill_hash
 from skillopt_async.store.tables import ItemScore
 
 MOST_EPISODES = 2048  # of one batch at once; it keeps memory flat however many items there are
 LAUNCHES_PER_TURN = 8  # of the event loop, so that starting a large batch does not stall the host
 MOST_TIMED = 500
+FORMAT_ERRORS = ("KeyError:", "IndexError:", "ValueError:")
 
 
 Arrival = tuple[str, ItemScore | None]
@@ -64,6 +66,8 @@ class Runner:
         """Episodes run by this process."""
         self.seconds: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=MOST_TIMED))
         """By a skill's hash, how long the student took over the latest of those."""
+        self.expects_template = False
+        """A skill whose braces make the agent's ``str.format`` fail is then a bad candidate, and no reason to stop."""
         self.ids = {split: tuple(item["id"] for item in items) for split, items in splits.items()}
         self._items = {item["id"]: (split, item) for split, items in splits.items() for item in items}
         self._executor = executor
@@ -168,6 +172,8 @@ class Runner:
         if (done := episode.trajectory) is None:
             if job.challenger:
                 self._mention_once("loss", f"Item {item_id} ended in an error, which counts as a loss: {episode.error}")
+            elif self._broke_template(job.skill, episode):
+                self._mention_once("braces", f"The agent could not fill a candidate's braces: {episode.error}")
             else:
                 self._count_error(split, episode)
             return None
@@ -175,6 +181,10 @@ class Runner:
             self._erring[split].discard(item_id)
         self._mention_setting(done)
         return ItemScore(done.hard, done.hard if done.soft is None else done.soft, done.task_type)
+
+    def _broke_template(self, skill: Skill, episode: Episode) -> bool:
+        suspect = self.expects_template and (episode.error or "").startswith(FORMAT_ERRORS)
+        return suspect and not suits_str_format(main_text(skill))
 
     def _mention_setting(self, done: Trajectory) -> None:
         """Zeros that a setting can cause look like a bad skill unless someone says so."""

@@ -25,10 +25,11 @@ from skillopt_async.pipeline.tracker import Tracker
 from skillopt_async.records.events import Judged, Progress, Started
 from skillopt_async.records.names import in_words
 from skillopt_async.records.results import RunOutcome, TrainResult
-from skillopt_async.records.skills import Skill
+from skillopt_async.records.skills import Skill, main_text
 from skillopt_async.records.state import Scored, State
 from skillopt_async.records.verdicts import Verdict
 from skillopt_async.skill.examples import examples_notice
+from skillopt_async.skill.placeholders import suits_str_format
 from skillopt_async.store.journal import open_journal
 from skillopt_async.store.run_files import RunFiles
 from skillopt_async.teacher.prompting import prompts_with
@@ -66,6 +67,7 @@ class Training:
         self._plan = opening.plan
         self._events = events
         self._tracker = Tracker()
+        session.runner.expects_template = config.evaluation.use_gate and suits_str_format(main_text(skill))
         self._method = assemble(config, session.runner, teacher, opening.plan, skill)
         initial = State(Scored(skill), Scored(skill))
         self._history = History(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from string import Formatter
 
 from skillopt_async.skill.regions import body, front_matter
 
@@ -38,6 +39,15 @@ def placeholder_problem(before: str, after: str) -> str:
 def sure_placeholders(text: str) -> list[str]:
     """Those that no change can have invented."""
     return [name for name, sure in _found(text, numbered=False).items() if sure]
+
+
+def suits_str_format(text: str) -> bool:
+    """Whether it has fields for ``str.format``, and no braces but theirs and doubled ones."""
+    try:
+        fields = [field for _, field, _, _ in Formatter().parse(text) if field is not None]
+    except ValueError:
+        return False
+    return bool(fields) and all(re.fullmatch(_NAME, field) for field in fields)
 
 
 def _found(text: str, numbered: bool) -> dict[str, bool]:

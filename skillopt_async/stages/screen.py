@@ -92,6 +92,8 @@ class WideScreen:
 
         before = {item_id: known[item_id].seen.score or 0.0 for item_id in (*cited, *others, *solved)}
         own = await run(edited, cited)
+        if cited and not own:
+            return Dropped(edit, "dropped_by_screen", "it ended in an error on each of its failures")
         if len(fixed := _gains(before, own)) < SHARE_TO_FIX * len(own):
             return Dropped(edit, "dropped_by_screen", f"it fixed {len(fixed)} of its {len(own)} failures")
         after = await run(edited, (*others, *solved))
