@@ -1,5 +1,7 @@
 """A run's progress in one line of a terminal."""
 
+from collections.abc import Sequence
+
 from skillopt_async.records.events import Progress
 from skillopt_async.records.names import slot_title
 from skillopt_async.report.wording import duration, percent, spending, stage_title, waiting
@@ -21,7 +23,8 @@ def waits(event: Progress) -> list[str]:
 
 
 def stages(event: Progress) -> str:
-    def short(name: str) -> str:
-        return slot_title(name).lower()
+    def told(stage: str, names: Sequence[str]) -> str:
+        title, inside = stage_title(stage), ", ".join(slot_title(name).lower() for name in names)
+        return inside.capitalize() if stage == "survey" or inside == title.lower() else f"{title}: {inside}"
 
-    return "  ".join(f"{stage_title(stage)}: {', '.join(map(short, names))}" for stage, names in event.stages.items())
+    return "  ".join(told(stage, names) for stage, names in event.stages.items())

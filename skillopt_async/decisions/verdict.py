@@ -92,11 +92,13 @@ def on_models(served: Mapping[str, Sequence[str]]) -> Iterator[str]:
 def on_zeros(side: Side) -> Iterator[str]:
     if not side.causes:
         return
-    counts = ", ".join(f"{count} {reason}" for reason, count in side.zeros.items())
-    yield f"Scores of 0 under {side.name} that were not wrong answers: {counts}."
     ((cause, count),) = Counter(side.causes.values()).most_common(1)
     failures = max(len(side.causes), sum(score < TIE for score in side.scores.values()))
-    if count >= max(FEWEST_TO_BLAME, MUCH * failures):
+    to_blame = count >= max(FEWEST_TO_BLAME, MUCH * failures)
+    if count < len(side.causes) or not to_blame:
+        counts = ", ".join(f"{number} {reason}" for reason, number in side.zeros.items())
+        yield f"Scores of 0 under {side.name} that were not wrong answers: {counts}."
+    if to_blame:
         yield f"{count} of the {failures} failures of {side.name} have one reason: {cause.reason}. {_remedy(cause)}"
 
 

@@ -98,5 +98,7 @@ def _in_words(entry: Mapping[str, Any]) -> tuple[str, str]:
             return "good" * ("accept" in entry["action"]), wording.judged(msgspec.convert(entry, Judged))
         case "notice":
             return "warn", entry["message"]
+        case "finished":  # at a budget too
+            return "", "The run ended."
     ending = f"{entry['event']}. {entry.get('message', '')}".strip()
     return "bad" * (entry.get("level") == "error"), ending[:1].upper() + ending[1:]
