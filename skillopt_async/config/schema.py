@@ -265,8 +265,8 @@ class Pipeline(Section, frozen=True):
     """With the screen on, an edit that passed it but did not enter the skill joins one later step's merge."""
     opening_items: Count | None = None
     """Training items behind revision 2's opening. 0 skips it. Unset: up to five batches and 200 items."""
-    frugal: bool | None = None
-    """Revision 2 pools twice the batches for each turn at the gate, with no lookahead. Unset: if a budget is tight."""
+    pooled_steps: Positive | None = None
+    """Revision 2 joins this many steps' batches and edit budgets into one step. Unset: 2 to 4 on a tight budget."""
     max_example_chars: Count = 10_000
     """Most text of training rows that revision 2 may put in the skill as examples. 0 forbids them."""
     stage_concurrency: dict[str, Positive] = {}

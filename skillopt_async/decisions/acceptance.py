@@ -34,6 +34,8 @@ class Bar(NamedTuple):
             return "no item was scored for both skills"
         lead = comparison.gain + self.head_start
         if not self.cleared_by(lead):
+            if self.cleared_by(comparison.gain):
+                return "it did not lead by enough"
             return "it scored lower" if self.ties_pass else "it did not score higher"
         if not self.cleared_by(lead - unverified / comparison.n):
             return "its gain could be undone by the items that ended in errors"

@@ -28,10 +28,11 @@ async def unlimited(_: Pool) -> Allowance:
 class Scheduled:
     settings: Optimizer
     total_steps: int
+    pooled_steps: int = 1
 
     async def __call__(self, pool: Pool) -> Allowance:
         settings, step = self.settings, pool.reflection.rollouts.step_input.slot.step
-        high, low = settings.learning_rate, settings.min_learning_rate
+        high, low = self.pooled_steps * settings.learning_rate, self.pooled_steps * settings.min_learning_rate
         return Allowance(
             edit_budget(settings.lr_scheduler, high=high, low=low, step=step, total_steps=self.total_steps)
         )

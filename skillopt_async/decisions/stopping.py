@@ -71,10 +71,11 @@ class Race(Stopping):
 
 
 class PatientRace(Race):
-    """A race for screened candidates, which are mostly good: it looks less often, and never stops on a loss or two."""
+    """A race for screened candidates, which are mostly good: it looks once, and never stops on a loss or two."""
 
     def looks(self, total: int) -> list[int]:
-        return [point for point in (total // 4, total // 2) if point >= FEWEST_BEFORE_A_PATIENT_LOOK]
+        """Each look holds up every later step until its slowest reply, and a second would seldom stop anything."""
+        return [point for point in (total // 4, total // 2) if point >= FEWEST_BEFORE_A_PATIENT_LOOK][:1]
 
     def gives_up(self, standing: Standing, bar: Bar) -> str:
         if standing.seen >= FEWEST_TO_SHOW_NO_EFFECT and not standing.spread and not bar.cleared_by(standing.net):

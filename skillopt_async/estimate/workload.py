@@ -167,7 +167,7 @@ class Workload:
             yield Wave("teacher", calls, tokens_in(self.prompts[name]) + material, self.case.replies["teacher"])
 
     def _update(self, skill: float, *, stops_early: bool = True) -> Iterator[Wave]:
-        edits = self.config.optimizer.learning_rate * self.case.edit_tokens
+        edits = self.plan.pooled_steps * self.config.optimizer.learning_rate * self.case.edit_tokens
         if self.config.optimizer.skill_update_mode == "rewrite_from_suggestions":
             yield self._teacher("rewrite", self.case.proposing, skill + edits, writes=skill)._replace(at_gate=True)
         yield from self._gate(skill + edits, stops_early=stops_early)
@@ -217,7 +217,7 @@ class Workload:
         return min(count * (each + OUTCOME_TOKENS), self.config.gradient.max_transcript_chars / CHARS_PER_TOKEN)
 
     def _skill_after(self, step: int) -> float:
-        grown = self.skill_tokens + self.case.growth * max(0, step - self.steps_done)
+        grown = self.skill_tokens + self.plan.pooled_steps * self.case.growth * max(0, step - self.steps_done)
         if self._surveyed and self.case.keeps_learning and not self.steps_done:
             rows = self._surveyed * (self.task_tokens + OUTCOME_TOKENS)
             grown += min(rows, self.config.pipeline.max_example_chars / CHARS_PER_TOKEN)

@@ -98,7 +98,7 @@ def assemble(config: Config, runner: Runner, teacher: Teacher, plan: Plan, skill
         "vet": partial(vet, settings=optimizer),
         "screen": WideScreen(runner, metric) if revised else partial(screen, runner=runner),
         "merge": merge_by_results if measured else Merge(large, mode, gradient.merge_batch_size, cap, workers),
-        "rank": Rank(None if measured else large, _budget_policy(config, teacher, mode, plan.total_steps), mode, cap),
+        "rank": Rank(None if measured else large, _budget_policy(config, teacher, mode, plan), mode, cap),
     }
     return Method(
         proposing={name: stages[name] for name in stages_in_use(config)},
@@ -133,13 +133,13 @@ def describe_student(task: Task) -> str:
     return f"{name}. Each of its replies, with any thinking, is cut off after {cap} tokens."
 
 
-def _budget_policy(config: Config, teacher: Teacher, mode: Mode, total_steps: int) -> BudgetPolicy:
+def _budget_policy(config: Config, teacher: Teacher, mode: Mode, plan: Plan) -> BudgetPolicy:
     optimizer = config.optimizer
     if mode.whole_skill or optimizer.lr_control_mode == "none":
         return unlimited
     if optimizer.lr_control_mode == "autonomous":
         return Autonomous(teacher, mode, optimizer.max_skill_chars)
-    return Scheduled(optimizer, total_steps)
+    return Scheduled(optimizer, plan.total_steps, plan.pooled_steps)
 
 
 def _writer(config: Config, teacher: Teacher, mode: Mode) -> Writer:

@@ -13,6 +13,7 @@ from skillopt_async.records.state import BatchPlan, Slot, SlotKind
 
 LONGEST_LOOKAHEAD = 8
 FEW_STEPS = 12
+MOST_POOLED = 4
 OPENING_BATCHES = 5
 MOST_OPENING_ITEMS = 200
 MANY_OPENING_ITEMS = 100
@@ -26,7 +27,7 @@ class PlanChoices(NamedTuple):
     lookahead: int
     revision: int = 1
     opening_items: int = 0
-    frugal: bool = False
+    pooled_steps: int = 1
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Plan:
     steps_per_epoch: int
     total_steps: int
     revision: int = 1
+    pooled_steps: int = 1
 
 
 def steps_per_epoch(train: Train, train_items: int) -> int:
@@ -56,21 +58,23 @@ def choose_shape(config: Config, sizes: Mapping[str, int], affordable_steps: flo
         return PlanChoices(choose_lookahead(config, affordable_steps))
     batches = min(OPENING_BATCHES, max(1, int(affordable_steps)) * train.accumulation)
     usual = min(MOST_OPENING_ITEMS, batches * train.batch_size)
-    frugal = _is_short_of_calls(config, sizes, affordable_steps) if pipeline.frugal is None else pipeline.frugal
-    lookahead = choose_lookahead(config, 0 if frugal else affordable_steps)
-    return PlanChoices(lookahead, 2, usual if pipeline.opening_items is None else pipeline.opening_items, frugal)
+    pooled = pipeline.pooled_steps or _steps_to_pool(config, sizes, affordable_steps)
+    lookahead = choose_lookahead(config, 0 if pooled > 1 else affordable_steps)
+    return PlanChoices(lookahead, 2, usual if pipeline.opening_items is None else pipeline.opening_items, pooled)
 
 
-def _is_short_of_calls(config: Config, sizes: Mapping[str, int], affordable_steps: float) -> bool:
-    """A cap on spending leaves only a few steps, and most of each would go on the gate."""
+def _steps_to_pool(config: Config, sizes: Mapping[str, int], affordable_steps: float) -> int:
+    """More than one if a cap on spending leaves only a few steps, and most of each would go on the gate."""
     train = config.train
     few = min(FEW_STEPS, steps_per_epoch(train, sizes["train"]) * train.num_epochs)
-    dear_gate = sizes["val"] >= 2 * train.batch_size * train.accumulation
-    return 2 <= affordable_steps < few and dear_gate and not config.budget.max_minutes
+    if not 2 <= affordable_steps < few or config.budget.max_minutes:
+        return 1
+    as_dear_as_the_gate = sizes["val"] // (train.batch_size * train.accumulation)
+    return max(1, min(MOST_POOLED, as_dear_as_the_gate, max(2, int(affordable_steps / 2))))
 
 
 def make_plan(train: Train, optimizer: Optimizer, train_ids: Sequence[str], shape: PlanChoices) -> Plan:
-    train = replace(train, accumulation=2 * train.accumulation) if shape.frugal else train
+    train = replace(train, accumulation=shape.pooled_steps * train.accumulation)
     per_epoch, lookahead = steps_per_epoch(train, len(train_ids)), shape.lookahead
     total = per_epoch * train.num_epochs
     slots = [Slot(0, "baseline", reads=0)]
@@ -91,18 +95,18 @@ def make_plan(train: Train, optimizer: Optimizer, train_ids: Sequence[str], shap
                     slots.append(Slot(len(slots), kind, reads, epoch, step, epoch_start=index_of[last - per_epoch + 1]))
     if shape.revision > 1:
         slots.append(Slot(len(slots), "tidy", len(slots), step=total))
-    return Plan(slots, lookahead, per_epoch, total, shape.revision)
+    return Plan(slots, lookahead, per_epoch, total, shape.revision, shape.pooled_steps)
 
 
 def _opening(sample: BatchPlan, shape: PlanChoices) -> list[Slot]:
     """With much data and few calls, a second rewrite would take the place of a whole step, and gets no items."""
-    too_dear = shape.frugal and len(sample.item_ids) > MANY_OPENING_ITEMS
+    too_dear = shape.pooled_steps > 1 and len(sample.item_ids) > MANY_OPENING_ITEMS
     again = () if too_dear else (replace(sample, item_ids=sample.item_ids[:MOST_REVIEWED_ITEMS]),)
     return [
         Slot(1, "opening_examples", 0, batches=(sample,)),
         Slot(2, "opening_survey", 0),
         Slot(3, "opening_review", 3, batches=again),
-        Slot(4, "opening_combined", 4),
+        Slot(4, "opening_recheck", 4),
     ]
 
 

@@ -17,7 +17,7 @@ from skillopt_async.pipeline.tracker import Tracker
 from skillopt_async.records.proposals import BaselineProposal, EpochProposal, MetaProposal, Proposal, StepProposal
 from skillopt_async.records.state import OPENING, Slot, SlotKind, State, StepInput
 from skillopt_async.records.verdicts import Verdict
-from skillopt_async.stages.opening import combine
+from skillopt_async.stages.opening import beside_examples, recheck
 from skillopt_async.teacher.summaries import digest
 
 
@@ -97,7 +97,7 @@ class Supervisor:
 
     async def _open(self, slots: Mapping[SlotKind, Slot]) -> None:
         """The teacher surveys while the examples are at the gate. A resumed run may have only the later slots left."""
-        examples, survey, review, combined = map(slots.get, OPENING)
+        examples, survey, review, last = map(slots.get, OPENING)
         if survey:
             start = await self.history.step_input(survey)
             with self.tracker.inside("rollout", (examples or survey).name):
@@ -106,15 +106,16 @@ class Supervisor:
                 self._offer(self.method.opening.examples(examples, start.skill, batch))
             with self.tracker.inside("survey", survey.name):
                 proposal = await self.method.opening.survey(start, batch)
-            self._offer(proposal)
+            await self.history.state_after(survey.index)
+            self._offer(beside_examples(proposal, self.history.opening[0]))
         if review:
             now = await self.history.step_input(review)
             with self.tracker.inside("survey", review.name):
                 proposal = await self.method.opening.review(now, self.history.opening[1])
             self._offer(proposal)
-        if combined:
-            await self.history.state_after(combined.reads)
-            self._offer(combine(combined, self.history.opening))
+        if last:
+            await self.history.state_after(last.reads)
+            self._offer(recheck(last, self.history.opening))
 
     async def _end_epoch(self, slot: Slot) -> None:
         opening = await self.history.state_after(slot.epoch_start)

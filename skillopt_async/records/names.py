@@ -7,7 +7,7 @@ _SLOTS = {
     "opening_examples": "Opening examples",
     "opening_survey": "Opening rewrite",
     "opening_review": "Second rewrite",
-    "opening_combined": "Opening rewrite with examples",
+    "opening_recheck": "Opening recheck",
     "tidy": "Tidy pass",
 }
 _LEADING_SLOT = re.compile(rf"^(?:step_\d+|\w+_epoch_\d+|{'|'.join(_SLOTS)})(?=: )")

@@ -165,6 +165,7 @@ class DraftProposal(Record, frozen=True, tag="draft"):
     reasoning: str = ""
     summary: tuple[str, ...] = ()
     ties_pass: bool = False
+    lead: int = 0
     batches: tuple[BatchSummary, ...] = ()
     notes: tuple[str, ...] = ()
     stopped: str = ""

@@ -10,7 +10,7 @@ from skillopt_async.records.base import Record
 from skillopt_async.records.edits import Edit, Finding, Tried
 from skillopt_async.records.skills import Skill
 
-OpeningKind = Literal["opening_examples", "opening_survey", "opening_review", "opening_combined"]
+OpeningKind = Literal["opening_examples", "opening_survey", "opening_review", "opening_recheck"]
 SlotKind = Literal["baseline", "step", "slow_update", "meta_reflect", "tidy", OpeningKind]
 OPENING: tuple[SlotKind, ...] = get_args(OpeningKind)
 

@@ -45,6 +45,8 @@ class Candidate(Record, frozen=True):
     """There is a reason to prefer it that the validation split may be too small to show."""
     credit: float = 0.0
     """By how many validation items it may trail and still become current, though not the best."""
+    lead: int = 0
+    """By how many validation items it must lead, unless it scores in full."""
 
 
 class Comparison(Record, frozen=True):

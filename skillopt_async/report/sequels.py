@@ -45,7 +45,7 @@ class _Sequels:
 
     def _sequel(self, step: Step, outcome: EditOutcome) -> str:
         if step.verdict.slot.kind in OPENING and (winner := self._opening):
-            if winner.verdict.slot.kind == "opening_combined" and winner is not step and _is_part(step, winner):
+            if winner is not step and _is_part(step, winner):
                 return f"It came in as part of the {_title(winner)}."
             replaced = outcome.fate == "accepted" and winner is not step
             return f"Then the {_title(winner)} beat it, and took its place." * replaced
@@ -58,11 +58,13 @@ class _Sequels:
         return "It was later reworded or removed." * gone
 
 
-def _is_part(step: Step, combined: Step) -> bool:
-    own, whole = step.verdict.candidate.text, combined.verdict.candidate.text
-    if own is None or whole is None or step.verdict.slot.kind == "opening_examples":
-        return own is not None
-    return with_examples(own, examples_in(whole)) == whole
+def _is_part(step: Step, winner: Step) -> bool:
+    own, whole = step.verdict.candidate.text, winner.verdict.candidate.text
+    if own is None or whole is None:
+        return False
+    if step.verdict.slot.kind == "opening_examples":
+        return examples_in(own) == examples_in(whole)
+    return winner.verdict.slot.kind == "opening_recheck" and with_examples(own, ()) == with_examples(whole, ())
 
 
 def _title(step: Step) -> str:

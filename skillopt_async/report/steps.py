@@ -40,7 +40,7 @@ _PURPOSES = {
     "opening_examples": "The starting skill, with training items added to it as examples.",
     "opening_survey": "The teacher read many training items at once, and rewrote the starting skill.",
     "opening_review": "The teacher saw how the student did with the opening rewrite, and corrected it.",
-    "opening_combined": "The better rewrite and the opening examples in one skill.",
+    "opening_recheck": "The better rewrite again: without the examples if it had them, and with them if not.",
     "step": "The student did some training items, and the teacher proposed edits from how they went.",
     "slow_update": "The teacher compared the skills that began and ended the epoch, to write standing guidance.",
     "meta_reflect": "The teacher looked back over the epoch, to merge and prune rules.",

@@ -12,14 +12,18 @@ from skillopt_async.skill.regions import read_region, regions, strip_markers, wr
 
 HEADING = "## Examples"
 _GAP = "\n\n"
+_PLAIN_LINE = re.compile(r"(?![#<`~]|[-=\s]+$)[^\r\n]+")  # not one that Markdown takes for a heading, markup or code
 
 
 def as_example(seen: Seen) -> str:
     """Empty if the item cannot be one. Where there is no label, an answer that the scorer passed serves."""
-    reply = seen.expected or seen.answer * seen.solved
-    if not (seen.quotable and seen.task.strip() and reply.strip()):
+    task, reply = seen.task.strip(), (seen.expected or seen.answer * seen.solved).strip()
+    if not (seen.quotable and task and reply):
         return ""
-    example = re.sub(r"\n\s*\n", "\n", strip_markers(f"Input: {seen.task.strip()}\nReply: {reply.strip()}")).strip()
+    # A small student copies captions into its reply, so they are left out where two plain lines need none.
+    plain = all(_PLAIN_LINE.fullmatch(part) for part in (task, reply))
+    example = f"{task}\n{reply}" if plain else f"Input: {task}\nReply: {reply}"
+    example = re.sub(r"\n\s*\n", "\n", strip_markers(example)).strip()
     return "" if placeholder_problem("", example) else example
 
 

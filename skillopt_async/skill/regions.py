@@ -1,6 +1,7 @@
 """The parts of a skill that edits may not touch: front matter, slow-update guidance, the appendix and examples."""
 
 import re
+from itertools import pairwise
 from typing import Literal, NamedTuple, get_args
 
 Owner = Literal["SLOW_UPDATE", "APPENDIX", "EXAMPLES"]
@@ -74,7 +75,7 @@ def read_region(skill: str, owner: Owner) -> str:
 
 
 def write_region(skill: str, owner: Owner, content: str) -> str:
-    """Replace the owner's region with one at the end. Empty content just removes it."""
+    """Replace the owner's region with one in its usual place. Empty content just removes it."""
     pieces, cursor = [front_matter(skill)], len(front_matter(skill))
     loose = ""
     for region in regions(skill):
@@ -87,7 +88,7 @@ def write_region(skill: str, owner: Owner, content: str) -> str:
     content = strip_markers(content).strip()
     if not content:
         return text + "\n"
-    return f"{text}\n\n<!-- {owner}_START -->\n{content}\n<!-- {owner}_END -->\n"
+    return _placed(text, owner, f"<!-- {owner}_START -->\n{content}\n<!-- {owner}_END -->") + "\n"
 
 
 def without_empty_regions(skill: str) -> str:
@@ -104,8 +105,10 @@ def with_body_of(skill: str, rewritten: str) -> str:
     text = strip_markers(body(rewritten.lstrip())).strip()
     while front_matter(text):
         text = text[len(front_matter(text)) :].strip()
-    parts = [front_matter(skill), text, *(skill[region.start : region.end] for region in regions(skill))]
-    return "\n\n".join(filter(None, parts)) + "\n"
+    text = "\n\n".join(filter(None, (front_matter(skill), text)))
+    for region in regions(skill):
+        text = _placed(text, region.owner, skill[region.start : region.end]).lstrip("\n")
+    return text + "\n"
 
 
 def unpaired_marker(skill: str) -> int | None:
@@ -113,6 +116,30 @@ def unpaired_marker(skill: str) -> int | None:
     edges = {edge for region in regions(skill) for edge in (region.start, region.end)}
     markers = MARKER.finditer(skill, len(front_matter(skill)))
     return next((m.start() for m in markers if (m.start() if m[2] == "START" else m.end()) not in edges), None)
+
+
+def _placed(text: str, owner: str, region: str) -> str:
+    """At the end, but for examples: a small student that reads them last forgets what its reply should look like."""
+    if owner == "EXAMPLES" and (at := _closing_words(text)):
+        return f"{trim_end(text[:at])}\n\n{region}\n\n{text[at:]}"
+    return f"{text}\n\n{region}"
+
+
+def _closing_words(text: str) -> int:
+    """Where the body's last paragraph starts, with any heading or lead-in. 0 if it ends otherwise, or that is all."""
+    from markdown_it import MarkdownIt
+
+    for start, end in protected_spans(text):  # blanked, so that offsets hold
+        text = text[:start] + re.sub(r"[^\n]", " ", text[start:end]) + text[end:]
+    lines = re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text)
+    tokens = MarkdownIt("commonmark").enable("table").parse(text)
+    blocks = [(token.type, token.map[0], token.map[1]) for token in tokens if token.map and token.level == 0]
+    if not blocks or blocks[-1][0] != "paragraph_open":
+        return 0
+    for (kind, first, last), (_, line, _) in reversed(list(pairwise(blocks))):
+        if kind != "heading_open" and not "".join(lines[first:last]).rstrip().endswith(":"):
+            return len("".join(lines[:line]))
+    return 0
 
 
 def _tidy(text: str) -> str:

@@ -63,12 +63,12 @@ class Gate:
 
     async def _judge(self, slot: Slot, candidate: Candidate, text: Skill, state: State) -> GateDecision:
         rule, bar = candidate.rule, self.acceptance(text, state.current.text)
-        size = len(self.runner.ids["val"])
-        head_start = bar.head_start + min(candidate.credit, MOST_CREDIT * math.sqrt(size)) / size
-        bar = bar._replace(head_start=head_start, ties_pass=bar.ties_pass or candidate.ties_pass)
         if rule == "strict" and bar.refusal:
             return GateDecision("reject", state, bar.refusal)
         incumbent, whole = await self._measured(state.current.text), self._job(text, slot.name)
+        size, lead = len(whole.item_ids), min(candidate.lead, sum(1 - score for score in incumbent.values()))
+        head_start = bar.head_start + (min(candidate.credit, MOST_CREDIT * math.sqrt(size)) - lead) / size
+        bar = bar._replace(head_start=head_start, ties_pass=bar.ties_pass or candidate.ties_pass)
         # A fresh order for each slot: the incumbent was lucky on the items that it was first looked at on.
         whole = whole._replace(item_ids=shuffled(whole.item_ids, self.seed + slot.index))
         trial = Trial(whole, incumbent, bar, self.metric, self.stopping if rule == "strict" else Stopping())

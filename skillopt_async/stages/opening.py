@@ -1,7 +1,7 @@
 """The opening: four whole skills challenge the starting one, and the steps edit from the winner.
 
 They are the starting skill with examples, the teacher's rewrite after a survey of the training items, a second rewrite
-after it has seen the first at work, and the better rewrite with the examples.
+after it has seen the first at work, and the better rewrite with the opposite choice about the examples.
 """
 
 import dataclasses
@@ -36,6 +36,8 @@ from skillopt_async.teacher.views import skill_view, survey_view, surveyed_in_fu
 
 ROOM_FOR_RULES = 0.3  # of optimizer.max_skill_chars, which examples leave free
 BRACES = frozenset("{}")  # whatever fills a template may trip on one
+# In validation items. Examples that help alone mostly help beside rules too, by less than a small split's noise.
+CLEAR_LEAD = 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,11 +78,14 @@ class Opening:
             return DraftProposal(now.slot, skipped="skip_tight_budget")
         if (text := surveyed.candidate.text) is None:
             return DraftProposal(now.slot, skipped="skip_nothing_to_review")
-        under_it = replace(now, state=replace(now.state, current=Scored(text)))
+        under_it = replace(now, state=replace(now.state, current=Scored(with_examples(text, ()))))
         if not _has_failures(batch := await self.look(under_it)):
             return DraftProposal(now.slot, skipped="skip_nothing_failed")
         proposal = await self._rewrite(under_it, batch, "review")
-        return replace(proposal, ties_pass=now.state.current.origin == surveyed.slot.name and _score(surveyed) < 1)
+        if proposal.text is None:
+            return proposal
+        ties_pass = surveyed.accepted and _whole_score(surveyed) < 1
+        return replace(proposal, text=with_examples(proposal.text, examples_in(text)), ties_pass=ties_pass)
 
     async def _rewrite(self, step_input: StepInput, batch: Batch, *more_prompts: str) -> DraftProposal:
         slot, skill = step_input.slot, step_input.skill
@@ -136,25 +141,33 @@ class Opening:
         return "\n".join(kept), len(lines) - len(kept)
 
 
-def combine(slot: Slot, earlier: Sequence[Verdict]) -> DraftProposal:
-    """From the verdicts on the others. Examples that were hopeless alone are not paid for again."""
+def beside_examples(proposal: DraftProposal, shown: Verdict) -> DraftProposal:
+    """A rewrite keeps the examples if they won. It then knows all that they do, so it wins a tie with them."""
+    if proposal.text is None or not shown.accepted:
+        return proposal
+    text = with_examples(proposal.text, examples_in(shown.state.current.text))
+    return replace(proposal, text=text, ties_pass=True)
+
+
+def recheck(slot: Slot, earlier: Sequence[Verdict]) -> DraftProposal:
+    """The better rewrite without the examples if they won, and with them if they lost but were not hopeless."""
     shown, first, second = earlier
-    surveyed = max(second, first, key=lambda verdict: (verdict.accepted, _score(verdict)))
-    with_rows, rewritten, measured = shown.candidate.text, surveyed.candidate.text, shown.ruling.measurement
-    of_use = measured and not measured.partial and shown.ruling.comparison and shown.ruling.comparison.fixed
+    better = max(second, first, key=lambda verdict: (verdict.accepted, _whole_score(verdict)))
+    with_rows, rewritten, comparison = shown.candidate.text, better.candidate.text, shown.ruling.comparison
+    of_use = shown.accepted or (_whole_score(shown) >= 0 and comparison and comparison.fixed)
     if with_rows is None or rewritten is None or not of_use:
-        return DraftProposal(slot, skipped="skip_nothing_to_combine")
-    # Few items often cannot tell it from its parts, and it knows all that they do. Only rules that score in full need
-    # no examples beside them.
-    holder = second.state.current
-    ties_pass = holder.origin == shown.slot.name or (holder.origin == surveyed.slot.name and (holder.score or 0) < 1)
-    text = with_examples(rewritten, examples_in(with_rows))
-    return DraftProposal(slot, text, summary=("Join the opening rewrite and the examples.",), ties_pass=ties_pass)
+        return DraftProposal(slot, skipped="skip_nothing_to_recheck")
+    if shown.accepted:
+        summary = ("Keep the better rewrite, and leave out the examples.",)
+        return DraftProposal(slot, with_examples(rewritten, ()), summary=summary, ties_pass=True, lead=CLEAR_LEAD)
+    text, summary = with_examples(rewritten, examples_in(with_rows)), ("Add the examples to the better rewrite.",)
+    return DraftProposal(slot, text, summary=summary, ties_pass=better.accepted and _whole_score(better) < 1)
 
 
-def _score(verdict: Verdict) -> float:
+def _whole_score(verdict: Verdict) -> float:
+    """Below every score if it was not measured on the whole split."""
     measured = verdict.ruling.measurement
-    return (measured.score or 0.0) if measured else -1.0
+    return (measured.score or 0.0) if measured and not measured.partial else -1.0
 
 
 def _is_template(skill: Skill) -> bool:

@@ -62,7 +62,8 @@ class Update:
                 return replace(candidate, rule=rule, ties_pass=earned >= 1, credit=earned if earned >= 1 else 0.0)
             case DraftProposal():
                 rewrite = None if proposal.text is None else Rewrite(proposal.reasoning, proposal.summary)
-                return Candidate(proposal.text, proposal.skipped, rewrite=rewrite, ties_pass=proposal.ties_pass)
+                candidate = Candidate(proposal.text, proposal.skipped, rewrite=rewrite)
+                return replace(candidate, ties_pass=proposal.ties_pass, lead=proposal.lead)
             case EpochProposal(guidance=guidance) if guidance and guidance.content:
                 text = write_region(main_text(now.skill), "SLOW_UPDATE", guidance.content)
                 if problem := placeholder_problem(main_text(now.skill), text):

@@ -28,11 +28,15 @@ class Labelled(Topics):
         return Trajectory(float(answer == "right"), fail_reason=reason, **texts)
 
 
+def examples(skill):
+    return re.findall(r"(?m)^(train-.*)\nright$", skill)
+
+
 def imitator(**options):
     """Learns topics 1 to 3 from any example of them."""
 
     def answer(skill, question):
-        return "right" if question[-1] in "123" and re.search(rf"Input: .*topic-{question[-1]}", skill) else None
+        return "right" if question[-1] in {*"123"} & {row[-1] for row in examples(skill)} else None
 
     return Student(answer, **options)
 
@@ -50,22 +54,22 @@ def actions(out):
 
 async def test_the_opening_races_its_candidates_and_the_steps_edit_from_the_winner(tmp_path):
     out = await run(tmp_path, FAST, env=Labelled(), student=imitator(), teacher=surveyor())
-    opening = [actions(out)[f"opening_{name}"] for name in ("examples", "survey", "combined")]
-    assert opening == ["accept_new_best", "reject", "accept_new_best"]
-    assert out.json("opening/combined/result.json")["best_score"] == 5 / 8
+    opening = [actions(out)[f"opening_{name}"] for name in ("examples", "survey", "recheck")]
+    assert opening == ["accept_new_best", "accept_new_best", "reject"]
+    assert out.json("opening/recheck/result.json")["best_score"] == 5 / 8
     assert (out.result.test.after, out.text("skills/skill_v0000.md")) == (1, SKILL)
     assert "holds 16 of your training items" in out.notices
     with read_run_view(tmp_path) as view:
         assert "holds 16 of your training items" in "".join(skill_file(view).warnings)
         assert "holds 16 of your training items" in render_report(view)
-        assert next(each.step.name for each in view.origins if "know-4" in each.text) == "opening_combined"
+        assert next(each.step.name for each in view.origins if "know-4" in each.text) == "opening_survey"
 
     shown = "\n".join(message.text for request in out.teacher.requests for message in request.messages)
     assert not re.search(r"(val|test)-\d", shown + out.result.best_skill)
     assert '14 of the 16 that expect "right" got "wrong"' in out.teacher.material("rewrite")[0]
     assert not [kind for kind in ("success", "merge", "rank") if out.teacher.calls(kind)]
     asked = [(request.messages[0].text, request.messages[-1].text) for request in out.student.requests]
-    assert not [question for skill, question in asked if f"Input: {question}\n" in skill]
+    assert not [question for skill, question in asked if question in examples(skill)]
 
 
 @pytest.mark.parametrize(("second", "kept"), [("- know-4\n- know-5", "review"), ("- harm-0", "survey")])
@@ -78,21 +82,93 @@ async def test_the_teacher_sees_its_rewrite_at_work_and_the_better_one_gets_the_
     first, again = out.teacher.material("rewrite")[:2]
     assert ("know-4" in first, "know-4" in section(again, "skill")) == (False, True)
     assert ("14 of 16 training items failed" in first, "12 of 16 training items failed" in again) == (True, True)
-    combined = out.text("opening/combined/candidate_skill.md")
-    assert combined.startswith(out.text(f"opening/{kept}/candidate_skill.md").strip()) and "Input: " in combined
+    assert not examples(again)
+    better, alone = (out.text(f"opening/{name}/candidate_skill.md") for name in (kept, "recheck"))
+    assert better.startswith(alone.strip()) and (len(examples(better)), examples(alone)) == (16, [])
+    assert out.json("opening/recheck/result.json")["best_origin"] == f"opening_{kept}"
     with read_run_view(tmp_path) as view:
         parts = [step.name for step in view.steps if any("as part of" in each.reason for each in step.outcomes)]
-    assert parts == ["opening_examples", f"opening_{kept}"]
+    assert parts == ["opening_examples"]
+
+
+@pytest.mark.parametrize(("distracted_on", "kept"), [(3, True), (4, False)])
+async def test_examples_that_won_are_left_out_only_if_the_rewrite_alone_leads_clearly(tmp_path, distracted_on, kept):
+    spoilt = [f"val-{number} " for number in (4, 12, 20, 28)[:distracted_on]]
+
+    def answer(skill, question):
+        if examples(skill) and question.startswith(tuple(spoilt)):
+            return "wrong"
+        return "right" if question[-1] == "1" and (examples(skill) or "know-4" in skill) else None
+
+    models = {"student": Student(answer), "teacher": surveyor(failure=NOTHING)}
+    out = await run(tmp_path, FAST, "train.num_epochs=1", env=Labelled(), **models)
+    assert bool(examples(out.result.best_skill)) == kept
+    assert out.json("opening/recheck/result.json")["reason"] == "it did not lead by enough" * kept
+
+
+async def test_examples_that_lost_alone_are_tried_beside_the_rewrite(tmp_path):
+    def answer(skill, question):
+        if examples(skill) and question[-1] in "01":
+            return "right" if question[-1] == "1" or "know-4" in skill else "wrong"
+        return None
+
+    models = {"student": Student(answer), "teacher": surveyor(failure=NOTHING)}
+    out = await run(tmp_path, FAST, "train.num_epochs=1", env=Labelled(), **models)
+    assert [actions(out)[f"opening_{name}"] for name in ("examples", "recheck")] == ["reject", "accept_new_best"]
+    assert examples(out.result.best_skill) and "know-4" in out.result.best_skill
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("Sort the message.", "Reply in one word."),
+        ("Sort the message.", "## Reply\n\nUse this form:\n\nOne word."),
+        ("---\nname: sorter\n---\n\nSort the message.", "Reply in\none word."),
+        ("Sort the message.\n\n- by topic\n\n- then by tone", ""),
+        ("Sort the message.\n\n```\none\n\nword\n```", ""),
+        ("# Sorter\n\nReply in one word.", ""),
+    ],
+)
+async def test_examples_stand_before_the_closing_paragraph(tmp_path, before, after):
+    env = Labelled(val=8, test=8)
+    env.initial_skill = f"{before}\n\n{after}".strip() + "\n"
+    out = await run(tmp_path, FAST, "train.num_epochs=1", env=env, student=imitator(), teacher=Teacher(failure=NOTHING))
+    around = re.split(r"(?s)<!-- EXAMPLES_START.*EXAMPLES_END -->", out.result.best_skill)
+    assert [part.strip() for part in around] == [before, after]
+
+
+@pytest.mark.parametrize("form", ["{}\nand more", "# {}", "```{}"])
+async def test_only_examples_that_need_captions_get_them(tmp_path, form):
+    class Odd(Labelled):
+        async def run(self, item, skill, student):
+            done = await super().run(item, skill, student)
+            return replace(done, task_description=form.format(done.task_description)) if item["topic"] else done
+
+    out = await run(tmp_path, FAST, "train.num_epochs=1", env=Odd(val=8, test=8))
+    skill = out.text("opening/examples/candidate_skill.md")
+    assert f"\n\nInput: {form.format('train-1 is about topic-1')}\nReply: right\n" in skill
+    assert "\n\ntrain-0 is about topic-0\nright\n" in skill
+
+
+@pytest.mark.parametrize(("val", "cap", "pooled"), [(40, 0, 1), (40, 500, 4), (16, 300, 2), (8, 200, 1)])
+async def test_a_tight_budget_pools_steps_where_the_gate_is_dear(tmp_path, val, cap, pooled):
+    settings = (*ONE_STEP, "train.batch_size=8", f"budget.max_student_calls={cap}", "evaluation.eval_test=false")
+    settings += ("optimizer.learning_rate=1", "optimizer.min_learning_rate=1")
+    out = await run(tmp_path, *settings, env=Topics(train=320, val=val))
+    first = next(line for line in out.lines("log.jsonl") if line["event"] == "judged" and "step" in line["name"])
+    assert first["action"] == "accept_new_best"
+    assert out.text("steps/step_0001/candidate_skill.md").count("know-") == pooled
 
 
 async def test_a_tight_budget_and_many_items_leave_out_the_second_rewrite(tmp_path):
-    settings = (FAST, "pipeline.frugal=true", "pipeline.opening_items=104", "train.batch_size=52", "train.num_epochs=1")
+    settings = (FAST, "pipeline.pooled_steps=2", "pipeline.opening_items=104", "train.num_epochs=1")
+    settings += ("train.batch_size=52",)
     out = await run(tmp_path, *settings, env=Labelled(train=104, val=8, test=8), teacher=surveyor())
     assert (actions(out)["opening_survey"], actions(out)["opening_review"]) == ("accept_new_best", "skip_tight_budget")
 
 
 async def test_shuffled_replies_and_a_stop_inside_the_opening_change_nothing(tmp_path):
-    settings = (FAST, "pipeline.lookahead=1", "pipeline.frugal=false", "pipeline.opening_items=16")
+    settings = (FAST, "pipeline.lookahead=1", "pipeline.pooled_steps=1", "pipeline.opening_items=16")
     settings += ("evaluation.eval_test=false",)
     calm = await run(tmp_path / "calm", *settings, env=Labelled(), student=imitator(), teacher=surveyor())
     for cap in (110, 150, 0):
@@ -103,14 +179,14 @@ async def test_shuffled_replies_and_a_stop_inside_the_opening_change_nothing(tmp
     assert rough.decisions() == calm.decisions()
 
 
-@pytest.mark.parametrize(("limit", "rows"), [(0, 0), (200, 4)])
+@pytest.mark.parametrize(("limit", "rows"), [(0, 0), (150, 4)])
 async def test_examples_keep_to_their_limit(tmp_path, limit, rows):
     def learner(skill, question):
-        return "right" if "Input:" in skill else None
+        return "right" if examples(skill) else None
 
     settings = (FAST, f"pipeline.max_example_chars={limit}")
     out = await run(tmp_path, *settings, env=Labelled(), student=Student(learner))
-    assert (out.result.best_skill.count("Input: train-"), "your training items" in out.notices) == (rows, bool(rows))
+    assert (len(examples(out.result.best_skill)), "your training items" in out.notices) == (rows, bool(rows))
 
 
 async def test_a_template_gets_no_example_with_braces(tmp_path):
@@ -124,7 +200,23 @@ async def test_a_template_gets_no_example_with_braces(tmp_path):
             return await super().run(item, skill.format(persona="a clerk"), student)
 
     out = await run(tmp_path, FAST, "train.num_epochs=1", env=Filled(val=8, test=8))
-    assert out.text("opening/examples/candidate_skill.md").count("Input: ") == 2
+    assert len(examples(out.text("opening/examples/candidate_skill.md"))) == 2
+
+
+@pytest.mark.parametrize("braces", ['{"topic": 4}', "{}", ":-}"])
+async def test_a_candidate_whose_braces_break_a_template_is_not_kept_and_the_run_goes_on(tmp_path, braces):
+    class Filled(Labelled):
+        initial_skill = "Answer as {persona}."
+
+        async def run(self, item, skill, student):
+            return await super().run(item, skill.format(persona="a clerk"), student)
+
+    edits = proposing(f"- know-1, like {braces}")
+    teacher = Teacher(rewrite={"new_skill": f"Answer as {{persona}}, like {braces}."}, failure=edits)
+    out = await run(tmp_path, FAST, env=Filled(), teacher=teacher)
+    assert (out.result.stop_reason, out.result.best_skill.strip()) == ("completed", Filled.initial_skill)
+    assert "ended in an error" in out.json("steps/step_0001/dropped_edits.json")[0]["detail"]
+    assert "could not fill a candidate's braces" in out.notices
 
 
 async def test_the_teacher_can_swap_examples_but_not_write_them(tmp_path):
@@ -134,7 +226,8 @@ async def test_the_teacher_can_swap_examples_but_not_write_them(tmp_path):
     reply = proposing("Input: forged", op="examples")
     reply |= {"examples_to_add": ["train-1", "val-2"], "examples_to_remove": ["a misleading row"]}
     out = await run(tmp_path, *ONE_STEP, env=env, student=imitator(), teacher=Teacher(failure=reply))
-    assert re.findall("Input: (.*)", out.result.best_skill) == ["train-1 is about topic-1"]
+    assert examples(out.result.best_skill) == ["train-1 is about topic-1"]
+    assert not re.search("misleading|forged|val-2", out.result.best_skill)
 
 
 async def test_a_student_that_is_always_right_costs_no_teacher_call(tmp_path):

@@ -22,7 +22,7 @@ CURRENT = STORED / f"format_{FORMAT_VERSION}"
 SMALL = ("env.limit=8", "train.num_epochs=3", "train.batch_size=4", "optimizer.use_meta_reflect=true")
 SETTINGS = {
     "format_1": SMALL,
-    "format_2": (*SMALL, "pipeline.preset=fast", "pipeline.frugal=false", "optimizer.learning_rate=2"),
+    "format_2": (*SMALL, "pipeline.preset=fast", "pipeline.pooled_steps=1", "optimizer.learning_rate=2"),
 }
 BUDGET = "budget.max_student_calls=110"
 

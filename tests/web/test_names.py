@@ -72,9 +72,9 @@ async def test_a_step_without_an_edit_says_what_became_of_the_proposals(client):
     assert f"Step 3: {said}" in text_of(await client.get("/run?run=rich"))
 
 
-async def test_the_opening_says_where_a_rejected_rewrite_went(client):
-    page = text_of(await client.get("/step?run=rich&step=opening_survey"))
-    assert "it did not score higher. It came in as part of the opening rewrite with examples." in page
+async def test_the_opening_says_where_its_examples_went(client):
+    page = text_of(await client.get("/step?run=rich&step=opening_examples"))
+    assert "It came in as part of the opening rewrite." in page
 
 
 def test_a_tidied_line_keeps_its_edit(varied):
