@@ -1,8 +1,9 @@
 """The parts of a skill that edits may not touch: front matter, slow-update guidance, the appendix and examples."""
 
 import re
-from itertools import pairwise
 from typing import Literal, NamedTuple, get_args
+
+from skillopt_async.skill.closing import closing_words
 
 Owner = Literal["SLOW_UPDATE", "APPENDIX", "EXAMPLES"]
 
@@ -70,6 +71,13 @@ def body(skill: str) -> str:
     return "".join(skill[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
 
 
+def blanked(skill: str) -> str:
+    """With spaces in place of every protected part, so that offsets and line numbers hold."""
+    for start, end in protected_spans(skill):
+        skill = skill[:start] + re.sub(r"[^\n]", " ", skill[start:end]) + skill[end:]
+    return skill
+
+
 def read_region(skill: str, owner: Owner) -> str:
     return "\n".join(region.content for region in regions(skill) if region.owner == owner)
 
@@ -120,26 +128,9 @@ def unpaired_marker(skill: str) -> int | None:
 
 def _placed(text: str, owner: str, region: str) -> str:
     """At the end, but for examples: a small student that reads them last forgets what its reply should look like."""
-    if owner == "EXAMPLES" and (at := _closing_words(text)):
+    if owner == "EXAMPLES" and (at := closing_words(blanked(text))):
         return f"{trim_end(text[:at])}\n\n{region}\n\n{text[at:]}"
     return f"{text}\n\n{region}"
-
-
-def _closing_words(text: str) -> int:
-    """Where the body's last paragraph starts, with any heading or lead-in. 0 if it ends otherwise, or that is all."""
-    from markdown_it import MarkdownIt
-
-    for start, end in protected_spans(text):  # blanked, so that offsets hold
-        text = text[:start] + re.sub(r"[^\n]", " ", text[start:end]) + text[end:]
-    lines = re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text)
-    tokens = MarkdownIt("commonmark").enable("table").parse(text)
-    blocks = [(token.type, token.map[0], token.map[1]) for token in tokens if token.map and token.level == 0]
-    if not blocks or blocks[-1][0] != "paragraph_open":
-        return 0
-    for (kind, first, last), (_, line, _) in reversed(list(pairwise(blocks))):
-        if kind != "heading_open" and not "".join(lines[first:last]).rstrip().endswith(":"):
-            return len("".join(lines[:line]))
-    return 0
 
 
 def _tidy(text: str) -> str:

@@ -5,6 +5,7 @@ import pytest
 from skillopt_async.records.edits import Edit
 from skillopt_async.records.skills import SkillFiles
 from skillopt_async.skill.edits import apply_edits
+from skillopt_async.skill.examples import examples_in, with_examples
 from tests.support.folders import MAIN, NOTES, make_folder, models, train_folder
 from tests.support.lessons import propose
 from tests.support.server import Server
@@ -18,6 +19,14 @@ def test_a_heading_moves_with_all_that_is_under_it():
     assert applied.status == "applied_move"
     assert skill.texts[NEW] == "## Refunds\n\nRefunds take five days.\n\n### Abroad\n\nThey take ten abroad.\n"
     assert f"answer.\n\nSee [{NEW}]({NEW}).\n\n## Hours" in skill.texts["SKILL.md"]
+
+
+@pytest.mark.parametrize("rules", ["Five days.", "Five days.\n\nTen abroad."])
+def test_the_last_section_moves_whole_from_around_the_examples(rules):
+    before = SkillFiles({"SKILL.md": f"Be brief.\n\n## Refunds\n\n{rules}\n"}, is_folder=True)
+    skill, _ = apply_edits(with_examples(before, ["Hi\nHello"]), [Edit("replace", target="## Refunds", move_to=NEW)])
+    assert (skill.texts[NEW].strip(), examples_in(skill)) == (f"## Refunds\n\n{rules}", ["Hi\nHello"])
+    assert with_examples(skill, []).texts["SKILL.md"].split() == ["Be", "brief.", "See", f"[{NEW}]({NEW})."]
 
 
 def test_a_link_may_come_before_the_file_that_it_names():
