@@ -266,7 +266,7 @@ class Pipeline(Section, frozen=True):
     opening_items: Count | None = None
     """Training items behind revision 2's opening. 0 skips it. Unset: up to five batches and 200 items."""
     pooled_steps: Positive | None = None
-    """Revision 2 joins this many steps' batches and edit budgets into one step. Unset: 2 to 4 on a tight budget."""
+    """Revision 2 joins this many steps' batches and edit budgets into one step. Unset: up to 4 on a tight budget."""
     max_example_chars: Count = 10_000
     """Most text of training rows that revision 2 may put in the skill as examples. 0 forbids them."""
     stage_concurrency: dict[str, Positive] = {}

@@ -1,4 +1,4 @@
-"""Roughly how many steps a budget pays for, judged before any call. It only serves to choose the lookahead."""
+"""Roughly how many steps a budget pays for, judged before any call. It only serves to shape the plan."""
 
 from collections.abc import Mapping
 
@@ -8,12 +8,11 @@ from skillopt_async.backends.spend.prices import Tariff, cost
 from skillopt_async.jobs.task import Task
 from skillopt_async.pipeline.episode_size import item_chars
 from skillopt_async.pipeline.final_test import skills_to_test
-from skillopt_async.pipeline.plan import steps_per_epoch
+from skillopt_async.pipeline.plan import steps_per_epoch, typical_step_episodes
 from skillopt_async.records.skills import Skill
 from skillopt_async.records.usage import Usage
 
 TYPICAL_OUTPUT_TOKENS = 200
-TYPICAL_GATE_SHARE = 0.6
 TYPICAL_STEP_MINUTES = 0.25
 
 
@@ -29,7 +28,7 @@ def affordable_steps(task: Task, skill: Skill, tariffs: Mapping[str, Tariff]) ->
     config, sizes = task.config, task.sizes
     episode = typical_episode(task, skill)
     rollouts = rollouts_in_a_step(task)
-    episodes = 2 * rollouts + TYPICAL_GATE_SHARE * sizes["val"]  # the screen reruns about as many again
+    episodes = typical_step_episodes(rollouts, sizes["val"])
     tokens, usd = episode.prompt_tokens + episode.completion_tokens, cost(tariffs["student"], episode) or 0
     reading = rollouts * (cost(tariffs["teacher"], episode) or 0)  # the analysts read every rollout
     steps: list[float] = [steps_per_epoch(config.train, sizes["train"]) * config.train.num_epochs]

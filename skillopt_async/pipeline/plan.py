@@ -14,6 +14,8 @@ from skillopt_async.records.state import BatchPlan, Slot, SlotKind
 LONGEST_LOOKAHEAD = 8
 FEW_STEPS = 12
 MOST_POOLED = 4
+TYPICAL_GATE_SHARE = 0.6
+WIDE_STEP_EPISODES = 6  # for each of a step's items, at worst: its rollout, and the wide screen's reruns
 OPENING_BATCHES = 5
 MOST_OPENING_ITEMS = 200
 MANY_OPENING_ITEMS = 100
@@ -58,19 +60,34 @@ def choose_shape(config: Config, sizes: Mapping[str, int], affordable_steps: flo
         return PlanChoices(choose_lookahead(config, affordable_steps))
     batches = min(OPENING_BATCHES, max(1, int(affordable_steps)) * train.accumulation)
     usual = min(MOST_OPENING_ITEMS, batches * train.batch_size)
-    pooled = pipeline.pooled_steps or _steps_to_pool(config, sizes, affordable_steps)
-    lookahead = choose_lookahead(config, 0 if pooled > 1 else affordable_steps)
-    return PlanChoices(lookahead, 2, usual if pipeline.opening_items is None else pipeline.opening_items, pooled)
+    opening = usual if pipeline.opening_items is None else pipeline.opening_items
+    tight = _is_short_of_calls(config, sizes, affordable_steps)
+    pooled = pipeline.pooled_steps or (_steps_to_pool(train, sizes, affordable_steps, opening) if tight else 1)
+    return PlanChoices(choose_lookahead(config, 0 if tight or pooled > 1 else affordable_steps), 2, opening, pooled)
 
 
-def _steps_to_pool(config: Config, sizes: Mapping[str, int], affordable_steps: float) -> int:
-    """More than one if a cap on spending leaves only a few steps, and most of each would go on the gate."""
+def typical_step_episodes(rollouts: int, validation_items: int) -> float:
+    return 2 * rollouts + TYPICAL_GATE_SHARE * validation_items  # the screen reruns about as many again
+
+
+def _is_short_of_calls(config: Config, sizes: Mapping[str, int], affordable_steps: float) -> bool:
+    """A cap on spending leaves only a few steps, and most of each would go on the gate."""
     train = config.train
     few = min(FEW_STEPS, steps_per_epoch(train, sizes["train"]) * train.num_epochs)
-    if not 2 <= affordable_steps < few or config.budget.max_minutes:
-        return 1
-    as_dear_as_the_gate = sizes["val"] // (train.batch_size * train.accumulation)
-    return max(1, min(MOST_POOLED, as_dear_as_the_gate, max(2, int(affordable_steps / 2))))
+    dear_gate = sizes["val"] >= 2 * train.batch_size * train.accumulation
+    return 2 <= affordable_steps < few and dear_gate and not config.budget.max_minutes
+
+
+def _steps_to_pool(train: Train, sizes: Mapping[str, int], affordable_steps: float, opening_items: int) -> int:
+    """No more than what the opening leaves can pay for, since a step that is cut short teaches nothing."""
+    each, gate = train.batch_size * train.accumulation, sizes["val"]
+    left = affordable_steps * typical_step_episodes(each, gate) - gate
+    if opening_items > MANY_OPENING_ITEMS:
+        left -= opening_items + 2 * gate
+    elif opening_items:
+        left -= 2 * opening_items + 4 * gate
+    fitting = int(left / (WIDE_STEP_EPISODES * each))
+    return max(1, min(MOST_POOLED, gate // each, max(2, int(affordable_steps / 2)), fitting))
 
 
 def make_plan(train: Train, optimizer: Optimizer, train_ids: Sequence[str], shape: PlanChoices) -> Plan:

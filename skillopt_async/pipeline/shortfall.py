@@ -8,11 +8,12 @@ from skillopt_async.jobs.session import Session
 from skillopt_async.pipeline.affordable import TYPICAL_STEP_MINUTES, rollouts_in_a_step, typical_episode
 from skillopt_async.pipeline.final_test import skills_to_test
 from skillopt_async.pipeline.history import History
+from skillopt_async.pipeline.plan import WIDE_STEP_EPISODES, Plan
 from skillopt_async.records.results import Shortfall
 from skillopt_async.records.usage import Spend
 
 
-def shortfall(session: Session, spent: BudgetSpent, history: History, lookahead: int) -> Shortfall:
+def shortfall(session: Session, spent: BudgetSpent, history: History, plan: Plan) -> Shortfall:
     """Call it after the final test, whose cost counts too. It errs on the high side, since a cap is only a bound."""
     config, sizes, ledger = session.task.config, session.task.sizes, session.budget.own
     name, remaining = str(spent).removeprefix("budget."), history.remaining
@@ -23,10 +24,11 @@ def shortfall(session: Session, spent: BudgetSpent, history: History, lookahead:
     first = next((n for n, slot in enumerate(remaining) if slot.kind == "step"), None)
     if first is None or not spent.is_own or not (each or name == "max_minutes"):
         return Shortfall(spent.explanation)
-    rollouts = rollouts_in_a_step(session.task)
+    rollouts = min(sizes["train"], plan.pooled_steps * rollouts_in_a_step(session.task))
+    episodes = rollouts * (WIDE_STEP_EPISODES if plan.revision > 1 else 2)
     # Each slot up to the step goes through the gate. Items are rolled out and screened, also by steps that overlap.
-    proposing = 1 + lookahead + sum(slot.kind in ("opening_survey", "opening_review") for slot in remaining)
-    step = ((first + 1) * sizes["val"] + proposing * 2 * rollouts) * each
+    proposing = 1 + plan.lookahead + sum(slot.kind in ("opening_survey", "opening_review") for slot in remaining)
+    step = ((first + 1) * sizes["val"] + proposing * episodes) * each
     if name == "max_minutes":
         step = max(step, TYPICAL_STEP_MINUTES)
     elif name != "max_student_calls":

@@ -67,7 +67,7 @@ class Training:
         self._plan = opening.plan
         self._events = events
         self._tracker = Tracker()
-        session.runner.expects_template = config.evaluation.use_gate and suits_str_format(main_text(skill))
+        session.runner.expects_template = suits_str_format(main_text(skill))
         self._method = assemble(config, session.runner, teacher, opening.plan, skill)
         initial = State(Scored(skill), Scored(skill))
         self._history = History(
@@ -95,7 +95,7 @@ class Training:
         spent = await self._train()
         closing = await self._close(str(spent or "completed"))
         if spent and closing.stop_reason == str(spent):
-            closing = replace(closing, shortfall=shortfall(session, spent, history, plan.lookahead))
+            closing = replace(closing, shortfall=shortfall(session, spent, history, plan))
         await session.journal.set_meta(closing=closing)
         best = closing.best
         if notice := examples_notice(best.text):

@@ -25,7 +25,7 @@ _ACTIONS = {
     "skip_no_examples": "nothing to try: no training item may or can be an example",
     "skip_small_teacher": "nothing to try: it is too much for a small teacher",
     "skip_tight_budget": "nothing to try: the budget is kept for the steps",
-    "skip_nothing_to_review": "nothing to try: there was no opening rewrite to correct",
+    "skip_nothing_to_review": "nothing to try: there was no working opening rewrite to correct",
     "skip_nothing_to_recheck": "nothing to try: it needs both a rewrite and examples that helped",
     "skip_nothing_to_tidy": "nothing to try: the steps added fewer than two passages",
     "no_content": "nothing to try: the teacher wrote no usable guidance",

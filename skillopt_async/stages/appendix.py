@@ -48,6 +48,8 @@ class Appendix:
             return state, AppendixUpdate(proposed, total=len(old), notes=("new appendix notes exceed the size cap",))
         # The change is ungated, but the next candidate must be compared with a real measurement of it.
         current, _ = await self.gate.score(proposal.slot, text)
+        if current.score is None:
+            return state, AppendixUpdate(proposed, total=len(old), notes=("every item erred with the new reminders",))
         update = AppendixUpdate(
             proposed, len(joined) - len(old), len(kept), len(joined) - len(condensed), tuple(remarks)
         )

@@ -81,6 +81,8 @@ class Gate:
             return GateDecision("reject", state, reason, measurement, comparison)
         if rule == "strict" and (objection := _objection(bar, incumbent, self.metric.by_item(scores))):
             return GateDecision("reject", state, objection, measurement, comparison)
+        if not scores:  # ungated or not, no step could learn from it
+            return GateDecision("reject", state, "every item ended in an error", measurement, comparison)
         scored = _scored(slot, text, measurement)
         new_best = rule != "current_only" and await self.beats(scored, state.best, ties_pass=candidate.ties_pass)
         action = "force_accept" if rule != "strict" else "accept_new_best" if new_best else "accept"

@@ -76,7 +76,8 @@ class Opening:
             return DraftProposal(now.slot, skipped="skip_small_teacher")
         if not now.slot.batches:
             return DraftProposal(now.slot, skipped="skip_tight_budget")
-        if (text := surveyed.candidate.text) is None:
+        measured = surveyed.ruling.measurement
+        if (text := surveyed.candidate.text) is None or (measured and measured.score is None):
             return DraftProposal(now.slot, skipped="skip_nothing_to_review")
         under_it = replace(now, state=replace(now.state, current=Scored(with_examples(text, ()))))
         if not _has_failures(batch := await self.look(under_it)):

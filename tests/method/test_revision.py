@@ -10,7 +10,7 @@ from skillopt_async import ConfigError, Reply, Trajectory
 from skillopt_async.report.export import skill_file
 from skillopt_async.report.html import render_report
 from skillopt_async.report.run_view import read_run_view
-from tests.support.topics import NOTHING, SKILL, Student, Teacher, Topics, proposing, run, section
+from tests.support.topics import NOTHING, SKILL, Student, Teacher, Topics, proposing, run, section, teacher_says
 
 FAST = "pipeline.preset=fast"
 NO_OPENING = (FAST, "pipeline.opening_items=0", "train.batch_size=16", "gradient.minibatch_size=16")
@@ -26,6 +26,13 @@ class Labelled(Topics):
         reason = "" if answer == "right" else f"wrong answer: missed-{item['topic']}"
         texts = {"task_description": question, "predicted_answer": answer, "expected_answer": "right"}
         return Trajectory(float(answer == "right"), fail_reason=reason, **texts)
+
+
+class Template(Labelled):
+    initial_skill = "Answer as {persona}."
+
+    async def run(self, item, skill, student):
+        return await super().run(item, skill.format(persona="a clerk"), student)
 
 
 def examples(skill):
@@ -124,6 +131,12 @@ async def test_examples_that_lost_alone_are_tried_beside_the_rewrite(tmp_path):
         ("Sort the message.", "Reply in one word."),
         ("Sort the message.", "## Reply\n\nUse this form:\n\nOne word."),
         ("---\nname: sorter\n---\n\nSort the message.", "Reply in\none word."),
+        ("Sort the message.", "**The reply:**\n\nOne word."),
+        ("Sort the message.", "Message: {{input}}\n\nCategory:"),
+        ("Sort the message.", "It follows.\n\n${INPUT}"),
+        ("Sort the message.", "Message:\n\n```\n{input}\n```"),
+        ("Sort the message.", "<message>\n\n{input}\n\n</message>"),
+        ("Sort the message.", "{% if vip %}\nBe kind.\n\nOffer a call.\n{% endif %}"),
         ("Sort the message.\n\n- by topic\n\n- then by tone", ""),
         ("Sort the message.\n\n```\none\n\nword\n```", ""),
         ("# Sorter\n\nReply in one word.", ""),
@@ -150,7 +163,7 @@ async def test_only_examples_that_need_captions_get_them(tmp_path, form):
     assert "\n\ntrain-0 is about topic-0\nright\n" in skill
 
 
-@pytest.mark.parametrize(("val", "cap", "pooled"), [(40, 0, 1), (40, 500, 4), (16, 300, 2), (8, 200, 1)])
+@pytest.mark.parametrize(("val", "cap", "pooled"), [(40, 0, 1), (40, 500, 4), (40, 150, 1), (16, 300, 2), (8, 200, 1)])
 async def test_a_tight_budget_pools_steps_where_the_gate_is_dear(tmp_path, val, cap, pooled):
     settings = (*ONE_STEP, "train.batch_size=8", f"budget.max_student_calls={cap}", "evaluation.eval_test=false")
     settings += ("optimizer.learning_rate=1", "optimizer.min_learning_rate=1")
@@ -158,6 +171,13 @@ async def test_a_tight_budget_pools_steps_where_the_gate_is_dear(tmp_path, val, 
     first = next(line for line in out.lines("log.jsonl") if line["event"] == "judged" and "step" in line["name"])
     assert first["action"] == "accept_new_best"
     assert out.text("steps/step_0001/candidate_skill.md").count("know-") == pooled
+
+
+async def test_the_cap_that_a_stopped_run_suggests_pays_for_a_pooled_step(tmp_path):
+    settings = (*ONE_STEP, "train.batch_size=8", "pipeline.pooled_steps=2", "evaluation.eval_test=false")
+    stopped = await run(tmp_path, *settings, "budget.max_student_calls=60")
+    raised = await run(tmp_path, *settings, f"budget.max_student_calls={stopped.result.shortfall.enough:.0f}")
+    assert (stopped.result.best_step, raised.result.best_step) == (0, 1)
 
 
 async def test_a_tight_budget_and_many_items_leave_out_the_second_rewrite(tmp_path):
@@ -190,14 +210,9 @@ async def test_examples_keep_to_their_limit(tmp_path, limit, rows):
 
 
 async def test_a_template_gets_no_example_with_braces(tmp_path):
-    class Filled(Labelled):
-        initial_skill = "Answer as {persona}."
-
+    class Filled(Template):
         async def items(self, split):
             return [item | {"id": item["id"] + "{" * item["topic"]} for item in await super().items(split)]
-
-        async def run(self, item, skill, student):
-            return await super().run(item, skill.format(persona="a clerk"), student)
 
     out = await run(tmp_path, FAST, "train.num_epochs=1", env=Filled(val=8, test=8))
     assert len(examples(out.text("opening/examples/candidate_skill.md"))) == 2
@@ -205,18 +220,26 @@ async def test_a_template_gets_no_example_with_braces(tmp_path):
 
 @pytest.mark.parametrize("braces", ['{"topic": 4}', "{}", ":-}"])
 async def test_a_candidate_whose_braces_break_a_template_is_not_kept_and_the_run_goes_on(tmp_path, braces):
-    class Filled(Labelled):
-        initial_skill = "Answer as {persona}."
-
-        async def run(self, item, skill, student):
-            return await super().run(item, skill.format(persona="a clerk"), student)
-
     edits = proposing(f"- know-1, like {braces}")
     teacher = Teacher(rewrite={"new_skill": f"Answer as {{persona}}, like {braces}."}, failure=edits)
-    out = await run(tmp_path, FAST, env=Filled(), teacher=teacher)
-    assert (out.result.stop_reason, out.result.best_skill.strip()) == ("completed", Filled.initial_skill)
+    out = await run(tmp_path, FAST, env=Template(), teacher=teacher)
+    assert (out.result.stop_reason, out.result.best_skill.strip()) == ("completed", Template.initial_skill)
     assert "ended in an error" in out.json("steps/step_0001/dropped_edits.json")[0]["detail"]
     assert "could not fill a candidate's braces" in out.notices
+    assert actions(out)["opening_review"] == "skip_nothing_to_review"
+
+
+@pytest.mark.parametrize("ungated", ["use_skill_aware_reflection=true", "slow_update_gate_with_selection=false"])
+async def test_ungated_text_that_breaks_a_template_does_not_become_current(tmp_path, ungated):
+    note = 'Reply like {"topic": 4}.'
+
+    def analyst(request):
+        return teacher_says(request.schema, request.messages[1].text) | {"appendix_notes": [note]}
+
+    teacher = Teacher(failure=analyst, slow_update={"slow_update_content": note})
+    out = await run(tmp_path, f"optimizer.{ungated}", "train.num_epochs=3", env=Template(), teacher=teacher)
+    assert "could not fill" in out.notices
+    assert all(out.column("rollout_n")) and None not in out.column("current_score")
 
 
 async def test_the_teacher_can_swap_examples_but_not_write_them(tmp_path):
