@@ -1,7 +1,10 @@
 """One training run, from its config to its result."""
 
+import asyncio
 import math
 import time
+from contextlib import suppress
+from pathlib import Path
 
 import anyio
 from anyio import to_thread
@@ -32,11 +35,25 @@ from skillopt_async.skill.examples import examples_notice
 from skillopt_async.skill.placeholders import suits_str_format
 from skillopt_async.store.journal import open_journal
 from skillopt_async.store.run_files import RunFiles
+from skillopt_async.store.tables import JOURNAL
 from skillopt_async.teacher.prompting import prompts_with
 from skillopt_async.teacher.teacher import Teacher
 
 
 async def run_training(config: Config, given: HostOverrides, events: EventLog) -> TrainResult:
+    if not (given.engine and _has_begun(config)):
+        return await _run(config, given, events, asyncio.Event())
+    with given.engine.resuming() as counted:
+        return await _run(config, given, events, counted)
+
+
+def _has_begun(config: Config) -> bool:
+    with suppress(OSError, RuntimeError):  # opening the run says what is wrong with the path
+        return Path(config.env.out_root, JOURNAL).expanduser().exists()
+    return False
+
+
+async def _run(config: Config, given: HostOverrides, events: EventLog, counted: asyncio.Event) -> TrainResult:
     splits = splits_of_training(config)
     async with open_task(config, given, splits, ("student", "teacher"), notify=events.notify) as task:
         source, skill = await to_thread.run_sync(task.starting_skill)
@@ -48,6 +65,9 @@ async def run_training(config: Config, given: HostOverrides, events: EventLog) -
             training = None
             try:
                 async with open_session(task, journal, events, seconds=opening.seconds) as session:
+                    counted.set()
+                    if given.engine:
+                        await given.engine.all_counted()
                     teacher = Teacher(session.models["teacher"], config.model, prompts)
                     training = Training(session, teacher, opening, skill, events)
                     async with Recorder(journal, events, training.progress, RunFiles(journal.folder).update).running():

@@ -114,11 +114,16 @@ async def test_one_jobs_trouble_leaves_the_others_alone(tmp_path, trouble):
 
 
 async def test_one_budget_caps_all_jobs_and_keeps_room_for_each_final_test(tmp_path):
+    class Late(Topics):
+        async def items(self, split):
+            await asyncio.sleep(0.1 * (tmp_path / "c").exists())  # on a restart
+            return await super().items(split)
+
     async def train_three(cap):
-        student = Student(jitter=1)
+        student, envs = Student(jitter=1), {"a": Topics(), "b": Topics(), "c": Late()}
         async with budget(f"budget.max_student_calls={cap}") as engine:
             models = {"student": student, "teacher": Teacher(), "engine": engine}
-            results = await asyncio.gather(*(train(configure(tmp_path / n), env=Topics(), **models) for n in "abc"))
+            results = await asyncio.gather(*(train(configure(tmp_path / n), env=envs[n], **models) for n in envs))
         return results, len(student.requests)
 
     results, calls = await train_three(400)
