@@ -1,5 +1,6 @@
 """What training did to single items and to groups of them."""
 
+import sqlite3
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -74,7 +75,9 @@ class BeforeAndAfter:
         return sorted(groups, key=lambda group: (-group.n, group.name)) if len(groups) > 1 else []
 
     def changes(self, run: StoredRun, item_ids: Sequence[str]) -> list[ItemChange]:
-        sides = (run.episodes(replace(ref, item_ids=tuple(item_ids))) for ref in (self.before, self.after))
+        sides = [run.episodes(replace(ref, item_ids=tuple(item_ids))) for ref in (self.before, self.after)]
+        if any(len(side) < len(item_ids) for side in sides):
+            raise sqlite3.DatabaseError("a scored item is missing from it")
         return [
             ItemChange(old, new, (score_of(old, self.metric), score_of(new, self.metric)))
             for old, new in zip(*sides, strict=True)

@@ -9,6 +9,7 @@ import pytest
 from skillopt_async import ConfigError, RunStopped, evaluate
 from skillopt_async.benchmarks.markup import visible_text
 from skillopt_async.benchmarks.spreadsheet.positions import parse_position
+from skillopt_async.report.run_view import read_run_view
 from skillopt_async.scorers.json_fields import last_object
 from skillopt_async.skill.regions import body, strip_markers
 from skillopt_async.store.journal import Journal
@@ -99,3 +100,12 @@ def test_cells_that_no_sheet_has_are_refused(position):
 @pytest.mark.parametrize(("depth", "read"), [(99, True), (500, False)])
 def test_json_is_read_to_a_fixed_depth(depth, read):
     assert (last_object('{"a":' * depth + "1" + "}" * depth) is not None) is read
+
+
+async def test_a_scored_item_that_the_index_has_lost_is_called_damage(tmp_path):
+    await run(tmp_path, "train.num_epochs=1")
+    with (
+        pytest.raises(ConfigError, match=r"journal\.sqlite: a scored item is missing"),
+        read_run_view(tmp_path) as view,
+    ):
+        view.contrast.changes(view.run, ["test-1", "tesu-2"])
