@@ -4,7 +4,8 @@ import re
 from itertools import pairwise
 from typing import NamedTuple
 
-_FIELD = r"\$?\{+ *[^\W\d][\w.]* *\}|\$ARGUMENTS"
+# A run of braces is tried from its start only. From each of them, that would be quadratic.
+_FIELD = re.compile(r"\$?(?<!\{)\{+ *[^\W\d][\w.]* *\}|\$ARGUMENTS")
 _CLOSER = re.compile(r"</([\w-]+)>|\{%-? *end(\w+)|\{\{/(\w+)")
 MOST_BLOCKS = 12
 
@@ -18,7 +19,7 @@ class _Block(NamedTuple):
 def closing_words(text: str) -> int:
     """0 if the text ends in neither a paragraph nor a template's input, or has nothing before them."""
     blocks = _blocks(text)[-MOST_BLOCKS:]
-    ends_in_input = any(re.search(_FIELD, block.text) for block in blocks[-2:])
+    ends_in_input = any(_FIELD.search(block.text) for block in blocks[-2:])
     if not blocks or not (blocks[-1].kind == "paragraph_open" or ends_in_input):
         return 0
     for before, block in reversed(list(pairwise(blocks))):
@@ -40,7 +41,7 @@ def _leads_into(before: _Block, block: _Block) -> bool:
     if before.kind == "heading_open" or before.text.rstrip("*_").endswith(":"):
         return True
     # An input belongs with the cue after it, and one without a caption with the sentence before it.
-    return bool(re.search(_FIELD, before.text) or re.match(_FIELD, block.text))
+    return bool(_FIELD.search(before.text) or _FIELD.match(block.text))
 
 
 def _closes_what_it_did_not_open(text: str) -> bool:
