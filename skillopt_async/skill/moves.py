@@ -27,7 +27,7 @@ def as_plain_edits(skill: Skill, edit: Edit) -> tuple[Edit, ...]:
 def _section_under(text: str, heading: str) -> list[str]:
     """In pieces, since examples may stand in the middle of it. Empty unless that is a whole heading line."""
     plain = blanked(text)
-    lines, found = plain.split("\n"), list(headings(plain))
+    lines, found = plain.split("\n"), headings(plain)
     if not (first := next((each for each in found if lines[each.line].strip() == heading), None)):
         return []
     last = next((each.line for each in found if each.line > first.line and each.level <= first.level), len(lines))

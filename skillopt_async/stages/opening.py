@@ -85,8 +85,7 @@ class Opening:
         proposal = await self._rewrite(under_it, batch, "review")
         if proposal.text is None:
             return proposal
-        ties_pass = surveyed.accepted and _whole_score(surveyed) < 1
-        return replace(proposal, text=with_examples(proposal.text, examples_in(text)), ties_pass=ties_pass)
+        return replace(proposal, text=with_examples(proposal.text, examples_in(text)), ties_pass=_yields_ties(surveyed))
 
     async def _rewrite(self, step_input: StepInput, batch: Batch, *more_prompts: str) -> DraftProposal:
         slot, skill = step_input.slot, step_input.skill
@@ -162,7 +161,12 @@ def recheck(slot: Slot, earlier: Sequence[Verdict]) -> DraftProposal:
         summary = ("Keep the better rewrite, and leave out the examples.",)
         return DraftProposal(slot, with_examples(rewritten, ()), summary=summary, ties_pass=True, lead=CLEAR_LEAD)
     text, summary = with_examples(rewritten, examples_in(with_rows)), ("Add the examples to the better rewrite.",)
-    return DraftProposal(slot, text, summary=summary, ties_pass=better.accepted and _whole_score(better) < 1)
+    return DraftProposal(slot, text, summary=summary, ties_pass=_yields_ties(better))
+
+
+def _yields_ties(rewrite: Verdict) -> bool:
+    """It leads, but short of a full score, so a candidate that builds on it need only match it."""
+    return rewrite.accepted and _whole_score(rewrite) < 1
 
 
 def _whole_score(verdict: Verdict) -> float:
